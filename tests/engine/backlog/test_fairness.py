@@ -1,7 +1,10 @@
 """A backlog shares its workers between tasks, and leaves scheduled runs alone."""
 
+from datetime import timedelta
+
 import pytest
 
+from cronlatch.engine.backlog.backfill import backfill
 from cronlatch.engine.backlog.draining import DRAIN_SECONDS
 from cronlatch.local import events
 from tests.engine.actors import acquisition, declare
@@ -55,6 +58,20 @@ def test_a_worker_stays_with_quick_runs_while_slow_ones_hold_the_other_workers(s
 
     one_invocation(stack)
     assert (len(quick), slow) == (130, [2])
+
+
+def test_a_tasks_backfills_count_among_its_workers(stack):
+    slow = declare(stack, "slow", schedule="@hourly", concurrency=None)
+    quick = numbered(stack, "quick", does=lambda run, n: stack.clock.sleep(0.25))
+    span = {"since": stack.now - timedelta(hours=10), "until": stack.now - timedelta(hours=1)}
+    backfill(stack.engine, stack.engine.table.task("slow"), **span)
+    for run in stack.runs("slow")[:2]:
+        acquisition(stack, run)
+    fill(stack, "quick", 130)
+
+    one_invocation(stack)
+
+    assert (len(quick), slow) == (DRAIN_SECONDS * 4, [])
 
 
 def test_a_worker_that_takes_a_long_run_calls_another_for_the_rest(stack):

@@ -366,7 +366,7 @@ def test_the_turn_of_one_of_many_locks_is_not_the_tasks_next_run(stack):
 
 
 def test_the_list_does_not_guess_about_a_task_that_it_has_not_looked_up(stack, monkeypatch):
-    monkeypatch.setattr("cronlatch.views.standing.TASKS_ASKED", 1)
+    monkeypatch.setattr("cronlatch.views.schedules.TASKS_ASKED", 1)
     for key in ("archive", "invoices", "reports"):
         declare(stack, key)
     for number in range(60):

@@ -12,6 +12,8 @@ from cronlatch.model.runs import RunRecord
 from cronlatch.text.times import END_OF_TIME
 
 MOST_ENTRIES = 1000
+# When one read was full, so many tasks are asked about one by one.
+TASKS_ASKED = 50
 
 
 def running_runs(engine: Engine) -> dict[str, RunRecord]:

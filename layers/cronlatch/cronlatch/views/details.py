@@ -23,6 +23,7 @@ from cronlatch.text.times import find_zone, format_local
 from cronlatch.views import activity, history, overview
 from cronlatch.views.batches import Family, family
 from cronlatch.views.overview import StackHealth, TaskSummary
+from cronlatch.views.schedules import has_schedules
 from cronlatch.views.standing import read_standings
 
 DUE_TIMES_SHOWN = 5
@@ -53,6 +54,7 @@ class TaskDetail(Struct, frozen=True, kw_only=True):
     health: StackHealth
     summary: TaskSummary
     spec: TaskSpec
+    has_schedules: bool  # made at run time
     locks: list[LockView]  # a lock named after arguments is listed only while it is in use
     coming: list[datetime]
     cancelled: list[datetime]  # due times that would be among those
@@ -79,7 +81,7 @@ def task_detail(engine: Engine, key: str, show_time: TimeFormat = format_local) 
     running = history.oldest(engine, key, State.RUNNING, RUNS_SHOWN)
     waiting = history.oldest(engine, key, State.WAITING, RUNS_SHOWN)
     standing = read_standings(engine, lambda: registry, now, only=key)[key]
-    status = registry.status(key)
+    status, scheduled = registry.status(key), has_schedules(engine, key)
 
     slots = {run.lock: run.slots for run in (*running, *waiting)}
     if (concurrency := task.spec.concurrency) and not PLACEHOLDER.search(task.spec.lock or ""):
@@ -90,8 +92,9 @@ def task_detail(engine: Engine, key: str, show_time: TimeFormat = format_local) 
     cancelled = [run.scheduled_for for run in planned if run.state is State.CANCELLED]
     return TaskDetail(
         health=overview.stack_health(engine, registry, now, show_time),
-        summary=overview.summarise(task, standing, engine.settings, now, show_time),
+        summary=overview.summarise(task, standing, scheduled, engine.settings, now, show_time),
         spec=task.spec,
+        has_schedules=scheduled,
         locks=[
             _lock_view(locks[name].under(task.spec, now), slots[name], waiting, now)
             for name in slots

@@ -20,6 +20,7 @@ from cronlatch.schedule.schedules import parse_schedule
 from cronlatch.text.relative_times import relative
 from cronlatch.text.times import find_zone, format_local
 from cronlatch.views.channels import channel_trouble
+from cronlatch.views.schedules import which_have_schedules
 from cronlatch.views.standing import Standing, read_standings
 
 
@@ -72,9 +73,13 @@ def overview(
     now, read_registry = engine.clock.now(), cache(engine.table.registry)
     standings = read_standings(engine, read_registry, now)
     registry = read_registry()
+    shown = {
+        key: registry.tasks[key] for key in sorted(k for k in registry.tasks if k > after)[:most]
+    }
+    scheduled = which_have_schedules(engine, [k for k, t in shown.items() if not t.spec.schedule])
     tasks = [
-        summarise(registry.tasks[key], standings[key], engine.settings, now, show_time)
-        for key in sorted(key for key in registry.tasks if key > after)[:most]
+        summarise(task, standings[key], scheduled.get(key), engine.settings, now, show_time)
+        for key, task in shown.items()
     ]
     order = list(Health)
     tasks.sort(key=lambda task: (order.index(task.health), task.key))
@@ -107,8 +112,14 @@ def stack_health(
 
 
 def summarise(
-    task: TaskRecord, standing: Standing, settings: Settings, now: datetime, show_time: TimeFormat
+    task: TaskRecord,
+    standing: Standing,
+    has_schedules: bool | None,
+    settings: Settings,
+    now: datetime,
+    show_time: TimeFormat,
 ) -> TaskSummary:
+    """`has_schedules` is about those made at run time, and None if that was not looked up."""
     spec, facts, status = task.spec, standing.facts, standing.facts.status
     found, unresolved = health.assess(facts, now, show_time), facts.unresolved
     sentence, about = _status(standing, found, now, find_zone(spec.timezone), show_time)
@@ -125,7 +136,7 @@ def summarise(
         unresolved=sum(group.count for group in unresolved),
         more_unresolved=any(group.more for group in unresolved),
         schedule=spec.schedule,
-        schedule_in_words=_schedule_in_words(task, standing),
+        schedule_in_words=_schedule_in_words(task, has_schedules),
         timezone=spec.timezone,
         pause=status.pause if status.is_paused(now) else None,
         pause_version=versions.pause_version(status.pause),
@@ -218,9 +229,9 @@ def _circumstances(
         yield wording.describe_stages(task.spec, stage)
 
 
-def _schedule_in_words(task: TaskRecord, standing: Standing) -> str:
+def _schedule_in_words(task: TaskRecord, has_schedules: bool | None) -> str:
     if task.spec.schedule is None:
         words = {True: "Made at run time", False: "On demand", None: "None declared"}
-        return words[standing.has_schedules]
+        return words[has_schedules]
     declared = parse_schedule(task.spec.schedule, task.spec.timezone).describe()
     return declared if task.declared or task.removed_at else f"{declared}, but not in this stage"

@@ -1,12 +1,16 @@
 """A task's run-time schedules, by key, and how each is doing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import accumulate
 
 from msgspec import Struct
 
 from cronlatch.arguments.signature import canonical
+from cronlatch.aws.table.index_keys import Phase
+from cronlatch.aws.table.indexes import WINDOW
+from cronlatch.aws.wakeups import in_parallel
 from cronlatch.engine.context import Engine
 from cronlatch.engine.lookup import LONGEST_NAME, find_task
 from cronlatch.errors import NotFound
@@ -14,6 +18,8 @@ from cronlatch.model.execution import LastSuccess
 from cronlatch.model.runs import RunRecord
 from cronlatch.model.schedules.record import ScheduleRecord, why_unfit
 from cronlatch.model.tasks import TaskSpec
+from cronlatch.text.times import END_OF_TIME
+from cronlatch.views.activity import TASKS_ASKED
 
 DEFAULT_LIMIT = 50
 MAX_LIMIT = 500
@@ -66,6 +72,17 @@ def describe(
 def has_schedules(engine: Engine, task: str) -> bool:
     is_key = len(task) <= LONGEST_NAME
     return is_key and bool(engine.indexes.schedules_of(task, prefix="", after="", most=1))
+
+
+def which_have_schedules(engine: Engine, tasks: Collection[str]) -> dict[str, bool]:
+    """If some tasks' schedules fill one read, it asks about a few others, and omits the rest."""
+    soonest = engine.indexes.until(Phase.SCHEDULES, END_OF_TIME, most=WINDOW) if tasks else []
+    found = {entry.task: True for entry in soonest}
+    if len(soonest) < WINDOW:
+        return dict.fromkeys(tasks, False) | found
+    asked = sorted(set(tasks) - found.keys())[:TASKS_ASKED]
+    answers = in_parallel(partial(has_schedules, engine), asked, engine.threads)
+    return found | dict(zip(asked, answers, strict=True))
 
 
 def deployed_spec(engine: Engine, task: str) -> TaskSpec | None:

@@ -3,12 +3,10 @@
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
-from functools import partial
 from operator import call
 from typing import Any
 
 from cronlatch.aws.table.index_keys import Entry, Phase
-from cronlatch.aws.table.indexes import WINDOW
 from cronlatch.aws.table.keys import stamp
 from cronlatch.aws.table.trouble import read_groups
 from cronlatch.aws.wakeups import in_parallel
@@ -21,13 +19,12 @@ from cronlatch.model.health import Facts
 from cronlatch.model.registry import Registry
 from cronlatch.model.runs import RunRecord, lock_name
 from cronlatch.model.tasks import TaskSpec
+from cronlatch.model.trouble.lateness import ready_at
 from cronlatch.text.times import END_OF_TIME
 from cronlatch.views import activity
-from cronlatch.views.schedules import has_schedules
 
 # From each partition. A count beyond that is shown as "at least".
 LISTINGS_READ = 250
-TASKS_ASKED = 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +41,6 @@ class Standing:
     retry: RunRecord | None  # the run behind `facts.retrying`
     next_one_off: datetime | None
     rate: RateWait | None
-    has_schedules: bool | None  # made at run time. None if that was not looked up
 
 
 def read_standings(
@@ -58,7 +54,6 @@ def read_standings(
         lambda: engine.indexes.until(Phase.BACKLOG_LATER, END_OF_TIME, most=activity.MOST_ENTRIES),
         lambda: activity.unstarted_runs(engine, now),
         lambda: activity.running_runs(engine),
-        lambda: engine.indexes.until(Phase.SCHEDULES, END_OF_TIME, most=WINDOW),
     ]
 
     def read_indexes() -> list[Any]:
@@ -67,7 +62,7 @@ def read_standings(
 
     both: list[Callable[[], Any]] = [read_registry, read_indexes]
     registry, answers = in_parallel(call, both, engine.threads)
-    groups, backlog, queued, later, unstarted, executing, schedules = answers
+    groups, backlog, queued, later, unstarted, executing = answers
     unstarted += activity.first_of_each_task(engine, (entry for entry in later if entry.at <= now))
     keys = {*registry.tasks, *(group.newest.task for group in groups)}
     found = gather(
@@ -85,13 +80,9 @@ def read_standings(
     pending = (listing.run for facts in found.values() if (listing := facts.retrying))
     retries = {run.task: run for run in engine.table.runs(pending) if not run.ended}
     firsts = _first_unstarted(engine, [*backlog, *later], keys)
-    one_offs = {
-        key: max([run.not_before, *(action.at for action in run.actions)])
-        for key, run in firsts.items()
-    }
+    one_offs = {key: ready_at(run) for key, run in firsts.items()}
     rated = {key: task.spec for key, task in registry.tasks.items() if task.spec.rate}
     rates = _rate_waits(engine, rated, firsts | _first_unstarted(engine, queued, rated), now)
-    scheduled = _with_schedules(engine, registry, schedules)
     if len(later) == activity.MOST_ENTRIES:
         one_offs |= _next_beyond(engine, registry, later[-1].at, known=one_offs)
     return {
@@ -104,7 +95,6 @@ def read_standings(
             retries.get(key),
             one_offs.get(key),
             rates.get(key),
-            scheduled.get(key),
         )
         for key, facts in found.items()
     }
@@ -128,7 +118,7 @@ def _next_beyond(
             most=1,
         )
 
-    found = in_parallel(first, [key for _, key in unknown[:TASKS_ASKED]], engine.threads)
+    found = in_parallel(first, [key for _, key in unknown[: activity.TASKS_ASKED]], engine.threads)
     runs = engine.table.runs(position.split()[1] for each in found for position in each)
     return {run.task: run.not_before for run in runs if run.state is State.SCHEDULED}
 
@@ -154,16 +144,3 @@ def _rate_waits(
             is_only = spec.has_one_lock and run.lock == lock_name(spec, "", {})
             found[run.task] = RateWait(lock.turn.set_by[1], turn if is_only else None)
     return found
-
-
-def _with_schedules(
-    engine: Engine, registry: Registry, soonest: Collection[Entry]
-) -> dict[str, bool]:
-    """If some tasks' schedules filled what was read, it asks about others one by one."""
-    found = {entry.task: True for entry in soonest}
-    if len(soonest) < WINDOW:
-        return dict.fromkeys(registry.tasks, False) | found
-    undeclared = {key for key, task in registry.tasks.items() if task.spec.schedule is None}
-    asked = sorted(undeclared - found.keys())[:TASKS_ASKED]
-    answers = in_parallel(partial(has_schedules, engine), asked, engine.threads)
-    return found | dict(zip(asked, answers, strict=True))

@@ -17,8 +17,11 @@ def waited(run: RunRecord, pauses: Iterable[Span], now: datetime) -> timedelta:
 
 def waiting_since(run: RunRecord) -> datetime | None:
     """None for a backfill, which is never late."""
-    if run.is_backfill:
-        return None
+    return None if run.is_backfill else ready_at(run)
+
+
+def ready_at(run: RunRecord) -> datetime:
+    """A retry, a backfill or a backdated one-off is ready later than the time that it is for."""
     # A run-time schedule's due time is planned by a worker, so it waits for one before that too.
     stored_at = run.not_before if run.schedule else run.created_at
     return max(run.not_before, stored_at, *(action.at for action in run.actions))

@@ -15,7 +15,7 @@ from cronlatch.model.health import Health
 from cronlatch.model.runs import TROUBLE, UNFINISHED
 from cronlatch.model.wording import describe_run, describe_skip
 from cronlatch.text.times import find_zone, format_for_page
-from cronlatch.views import details, history, overview, schedules
+from cronlatch.views import details, history, overview
 from cronlatch.views.overview import TaskSummary
 from cronlatch.web.dashboard.actions import run_form
 from cronlatch.web.dashboard.chart import duration_chart
@@ -100,7 +100,6 @@ def task_page(engine: Engine, request: Request, task: str) -> Response:
         health=detail.health,
         zone=zone,
         timezone=detail.spec.timezone,
-        has_schedules=schedules.has_schedules(engine, detail.spec.key),
         removed=removed,
         history=page,
         wanted=wanted,

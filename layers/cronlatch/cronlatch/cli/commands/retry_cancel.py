@@ -93,6 +93,8 @@ def _command(action: Action, description: str) -> Callable[..., None]:
             else:
                 found = _search(client, action, words, owner, filters)
             ids = _count(found, states, "unresolved run" if unresolved else "run")
+            if action == "cancel":
+                ids.reverse()  # or each would make way for the next to start
             seen = {run[1]: run[2] for run in found}  # someone else may act while this asks
             if ids and not dry_run:
                 bulk.confirm(f"{action.title()} {layout.counted(len(ids), 'run')}?", yes=yes)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cronlatch.engine.lock import acquire
 from cronlatch.engine.schedules import changing
 from cronlatch.model.schedules import advancing
 from tests.simulation.judge import breaches
@@ -27,6 +28,10 @@ def forget_unfinished_runs(monkeypatch):
     monkeypatch.setattr(advancing._Admission, "unfinished_at", lambda *_: [])
 
 
+def pass_earlier_runs(monkeypatch):
+    monkeypatch.setattr(acquire._Acquisition, "_unfinished_before", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     ("remove", "check"),
     [
@@ -34,6 +39,7 @@ def forget_unfinished_runs(monkeypatch):
         (take_any_body_for_a_repeat, "a_schedule_is_as_it_was_last_asked_for"),
         (leave_the_runs_of_a_deleted_schedule, "nothing_starts_after_a_delete"),
         (forget_unfinished_runs, "a_schedule_does_not_overlap_itself"),
+        (pass_earlier_runs, "a_schedules_runs_go_one_by_one_in_order"),
     ],
 )
 def test_a_missing_safeguard_is_noticed(monkeypatch, remove, check):

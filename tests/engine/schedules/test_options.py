@@ -106,28 +106,6 @@ def test_catch_up_decides_after_an_outage(stack, report, calls, catch_up, expect
     assert stack.alerts
 
 
-def test_caught_up_runs_wait_for_the_retries_of_earlier_ones(stack, report, calls):
-    report(lambda *_: 1 / (len(calls) - 1), catch_up="all", retries=1, backoff="2m")
-    stack.schedule("report", "k", "@hourly")
-
-    stack.outage("3h")
-    stack.advance("5m")
-
-    assert [due.hour for _, due in calls] == [1, 1, 2, 3]
-
-
-def test_cancelling_a_retry_lets_the_runs_behind_it_go(stack, report, calls):
-    report(lambda *_: 1 / (len(calls) - 1), catch_up="all", retries=1, backoff="40m")
-    stack.schedule("report", "k", "@hourly")
-    stack.outage("3h")
-    stack.advance("5m")
-
-    assert stack.post(f"/api/runs/{stack.runs('report')[0].id}/cancel").status == 200
-    stack.advance("10s")
-
-    assert [due.hour for _, due in calls] == [1, 2, 3]
-
-
 def test_a_named_lock_is_shared_but_overlap_is_not(stack, report):
     report(takes(stack, "30s"), lock="ledger")
     for customer in range(3):

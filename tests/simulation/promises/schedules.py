@@ -81,6 +81,23 @@ def a_schedule_does_not_overlap_itself(world):
                     yield f"{later.id} was due while {earlier} was unfinished, and ran"
 
 
+def a_schedules_runs_go_one_by_one_in_order(world):
+    """Retries included, whatever room its lock has. Not those that an operator retried."""
+    witness = world.witness
+    stints = grouped(witness.stints, "run")
+    for name in witness.schedules:
+        if not all(s.lock or s.concurrency == 1 for s in world.releases.versions(name[0])):
+            continue
+        in_turn = (run for run in _runs_of(world, name) if not witness.reopenings(run.id))
+        for runs in grouped(in_turn, "schedule.generation").values():
+            line = sorted(
+                (s for run in runs for s in stints.get(run.id, ())), key=lambda s: s.start
+            )
+            for earlier, later in pairwise(line):
+                if (earlier.end or FOR_EVER) > later.start or earlier.due > later.due:
+                    yield f"{later} did not wait its turn after {earlier}"
+
+
 def a_schedule_knows_its_last_success(world):
     for name, versions in world.witness.schedules.items():
         if own := versions[-1][1]:

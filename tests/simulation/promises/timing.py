@@ -116,9 +116,11 @@ def a_free_lock_means_a_prompt_start(world):
         free = max(
             [free, *(at for each in sliced for at in _ends(world, each) if at < stint.start)]
         )
-        # A run-time schedule's run waits for the retries of the one before it.
-        before = witness.versions.get(first.follows, ())
-        free = max(free, next((at for at, each in before if each.ended and at < stint.start), 0))
+        # A run-time schedule's run waits for the retries of those before it.
+        ahead = first
+        while before := witness.versions.get(ahead.follows):
+            ahead = before[0][1]
+            free = max(free, next((at for at, r in before if r.ended and at < stint.start), 0))
         queued = any(version.state is State.WAITING for _, version in witness.versions[run])
         # A line may be held up by a retry's backoff, or by a server that has not asked again.
         if first.external or (queued and not _has_plain_line(world, stint)):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from cronlatch.aws.table.index_keys import Phase
 from cronlatch.engine.context import Engine
-from cronlatch.engine.lock.commit import update_each, update_run
+from cronlatch.engine.lock.commit import update_run
 from cronlatch.engine.lookup import find_run, find_task, zone_of
 from cronlatch.engine.retrying import until_written
 from cronlatch.engine.triggers import check_is_ours
@@ -94,11 +94,7 @@ def cancel(
             raise Conflict(f"Run {run.id} has already ended as {run.state}.")
         return transitions.cancelled(run, Reason.REQUESTED, action)
 
-    run = update_run(engine, find_run(engine, run_id), cancelled).run
-    if run.ended and (own := engine.table.schedule_of(run)):
-        later = engine.table.runs(own.unfinished)
-        update_each(engine, later, lambda each, _: transitions.let_go(each, run, now=action.at))
-    return run
+    return update_run(engine, find_run(engine, run_id), cancelled).run
 
 
 def is_retryable(run: RunRecord) -> bool:

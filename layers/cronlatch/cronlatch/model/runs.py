@@ -112,6 +112,7 @@ class RunRecord(Record, frozen=True, kw_only=True):
     )
     schedule: ScheduleRef | None = None
     follows: str | None = None  # an earlier run of that schedule, whose retries come first
+    holds_back: str | None = None  # the later one that was put behind it, and goes when it ends
     owner: str | None = None  # for the line that is logged as it ends
     created_at: datetime
     scheduled_for: datetime

@@ -9,6 +9,7 @@ from cronlatch.model.execution import Outcome, State
 from cronlatch.model.records import stable_fraction
 from cronlatch.model.runs import TO_BE_LISTED, TROUBLE, Action, Attempt, Place, Reason, RunRecord
 from cronlatch.model.tasks import TaskSpec
+from cronlatch.model.timing import TICK
 
 ATTEMPTS_KEPT = 20
 ACTIONS_KEPT = 10
@@ -83,17 +84,17 @@ def brought_forward(run: RunRecord, *, now: datetime) -> RunRecord | None:
     return replace(run, not_before=now) if allowed and run.state is State.SCHEDULED else None
 
 
-def put_behind(run: RunRecord, earlier: RunRecord, *, now: datetime) -> RunRecord:
-    """Next in the backlog after a run that has yet to have its attempt."""
-    after = max(earlier.not_before + timedelta(milliseconds=1), now + timedelta(seconds=1))
-    return replace(run, state=State.SCHEDULED, not_before=after)
+def put_behind(run: RunRecord, earlier: RunRecord, *, now: datetime) -> tuple[RunRecord, RunRecord]:
+    """Both, to be written together. It looks again when the earlier one may have moved on."""
+    soonest = now + (TICK if earlier.state is State.RUNNING else timedelta(seconds=1))
+    after = max(earlier.not_before + timedelta(milliseconds=1), soonest)
+    behind = replace(run, state=State.SCHEDULED, not_before=after)
+    return behind, replace(earlier, holds_back=run.id)
 
 
-def let_go(run: RunRecord, earlier: RunRecord, *, now: datetime) -> RunRecord | None:
-    """None unless it was `put_behind` a run that has been cancelled, or behind one that was."""
-    is_behind = timedelta(0) < run.not_before - earlier.not_before < timedelta(seconds=1)
-    waits = run.follows and run.untouched and run.not_before > now >= run.scheduled_for
-    return replace(run, not_before=now) if is_behind and waits else None
+def let_go(run: RunRecord, *, now: datetime) -> RunRecord | None:
+    """The run that it was put behind has ended. None unless it is still waiting for that."""
+    return replace(run, not_before=now) if run.untouched and run.not_before > now else None
 
 
 def queued(run: RunRecord) -> RunRecord:

@@ -176,10 +176,20 @@ class _Acquisition:
                 return self._take(run, lock, now, own)
             action = Action(action="cancel", at=now, note=transitions.SCHEDULE_DELETED)
             return self._pass(transitions.cancelled(run, Reason.REQUESTED, action), lock)
-        earlier = table.run(run.follows) if run.follows and not run.attempts else None
-        if earlier and earlier.state in (State.SCHEDULED, State.WAITING):
-            return self._pass(transitions.put_behind(run, earlier, now=now), lock)
+        if earlier := self._unfinished_before(run):
+            behind, earlier = transitions.put_behind(run, earlier, now=now)
+            return self._pass(behind, lock, earlier)
         return self._take(run, lock, now)
+
+    def _unfinished_before(self, run: RunRecord) -> RunRecord | None:
+        table = self.engine.table
+        earlier = table.run(run.follows) if run.follows and not run.attempts else None
+        if earlier is None or not earlier.ended:
+            return earlier
+        # One that ended without starting, or that an operator retried, may have been out of turn.
+        own = None if earlier.attempts and not earlier.actions else table.schedule_of(run)
+        runs = reversed(table.runs(own.unfinished if own else ()))
+        return next((r for r in runs if r.scheduled_for < run.scheduled_for and not r.ended), None)
 
     def _take(self, run: RunRecord, lock: Lock, now: datetime, *needed: Record) -> Verdict | None:
         write = self.engine.table.begin()

@@ -13,6 +13,7 @@ from cronlatch.engine.context import Engine
 from cronlatch.engine.lock.waking import wake_after
 from cronlatch.engine.retrying import until_written
 from cronlatch.errors import NotFound
+from cronlatch.model import transitions
 from cronlatch.model.execution import State
 from cronlatch.model.locks import MAX_CLAIMS, ClaimState, Lock, NoLock, claim_state_of
 from cronlatch.model.runs import RunRecord
@@ -60,6 +61,9 @@ def commit(
         left_to_caller = not summed and run.state is State.SUCCEEDED
         if (run.ended and not left_to_caller) or (run.actions and run.state is State.SCHEDULED):
             write.keep_key(run)
+    for later in engine.table.runs(run.holds_back for run in news if run.holds_back):
+        if freed := transitions.let_go(later, now=write.now):
+            write.put(freed)
     for run in news if summed else ():
         write.account_for(run)
         write.keep_large_result(run)

@@ -134,5 +134,6 @@ def _taking_over(wanted: ScheduleRecord, current: ScheduleRecord, now: datetime)
 
 
 def _withdraw_runs(engine: Engine, own: ScheduleRecord, action: Action) -> None:
-    runs = engine.table.runs(own.unfinished)
+    # Newest first, since the end of each lets the one behind it go.
+    runs = engine.table.runs(reversed(own.unfinished))
     update_each(engine, runs, lambda run, _: transitions.unscheduled(run, action))

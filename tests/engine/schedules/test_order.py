@@ -4,7 +4,10 @@ from contextlib import ExitStack
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
+from cronlatch.aws.table.index_keys import Phase
+from cronlatch.aws.table.indexes import WINDOW
 from cronlatch.engine import operations
 from tests.engine.actors import WRITES, at_next_write
 
@@ -60,7 +63,7 @@ def test_a_retry_that_is_brought_forward_brings_the_runs_behind_it(stack, report
     assert [run.state for run in stack.runs("report") if not run.ended] == []
 
 
-def test_a_cancel_while_the_next_run_is_being_put_behind_does_not_strand_it(stack, report, calls):
+def test_a_cancel_while_the_next_run_is_being_held_does_not_strand_it(stack, report, calls):
     report(lambda *_: 1 / (len(calls) - 1), overlap="queue", retries=1, backoff="40m")
     stack.schedule("report", "k", "every 10m")
     stack.advance("19m")
@@ -108,3 +111,104 @@ def test_a_lock_with_room_does_not_let_a_run_start_beside_the_one_before(stack, 
     waits = [later.started_at - earlier.finished_at for earlier, later in pairwise(runs)]
     assert min(waits).total_seconds() >= 0
     assert waits[0].total_seconds() == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"rate": "1/m"}], ids=str)
+def test_a_run_is_late_behind_a_long_one_whatever_room_the_lock_has(stack, report, cli, options):
+    def work(run, _):
+        if run.scheduled_for.minute == 30:
+            stack.advance("4m")
+            if (slices := (run.checkpoint or 0) + 1) < 14:
+                run.continue_later(slices)
+            seen.extend([cli("status").out, cli("show", stack.runs("report")[1].id).out])
+
+    seen = []
+    report(work, lock="api", concurrency=3, overlap="queue", timeout="5m", **options)
+    stack.schedule("report", "k", "every 30m")
+
+    stack.advance("89m")
+
+    first, second = stack.runs("report")
+    status, shown = (" ".join(text.split()) for text in seen)
+    assert f"Run {second.id} has waited 26m for run {first.id} of its schedule" in status
+    assert "Waiting for an earlier run of its schedule to end" in shown
+    assert first.id in shown
+    assert any("of its schedule to end" in alert.message for alert in stack.alerts)
+
+
+def test_a_run_is_late_behind_a_retry(stack, caught_up):
+    stack.advance("30m")
+
+    task = stack.get("/api/tasks/report").json
+    assert task["health"] == "late"
+    assert (
+        f"{caught_up[1]} has waited 35m, as run {caught_up[0]} is being retried" in task["status"]
+    )
+
+
+def test_held_runs_cost_no_writes_while_they_wait(stack, caught_up):
+    before = stack.runs("report")[1:]
+
+    stack.advance("30m")
+
+    assert [run.state for run in before] == ["waiting"] * 2
+    assert stack.runs("report")[1:] == before
+
+
+def test_a_held_run_expires(stack, report, calls):
+    report(lambda *_: 1 / 0, overlap="queue", expires="2m", retries=1, backoff="50m")
+    stack.schedule("report", "k", "every 10m")
+
+    stack.advance("24m")
+
+    assert [(run.state, run.reason) for run in stack.runs("report")[1:]] == [("missed", "expired")]
+
+
+def test_a_due_time_skipped_for_a_held_run_brings_the_retry_ahead_of_that_forward(
+    stack, report, calls
+):
+    report(lambda *_: 1 / (len(calls) - 1), overlap="queue", retries=1, backoff="50m")
+    stack.schedule("report", "k", "every 10m")
+
+    stack.advance("31m")
+
+    assert [due.minute for _, due in calls] == [10, 10, 20]
+
+
+def test_the_tick_frees_a_run_that_the_one_ahead_did_not_know_of(stack, caught_up, calls):
+    stack.engine.table.save(replace(stack.refresh(caught_up[0]), holds_back=None))
+    cancel(stack, caught_up[0])
+    assert hours(calls) == [1]
+
+    stack.advance("1m")
+
+    assert hours(calls) == [1, 2, 3]
+
+
+def test_replacing_them_all_lets_none_go(stack, report, calls):
+    report(
+        lambda *_: 1 / (len(calls) - 1), catch_up="all", overlap="replace", retries=1, backoff="2h"
+    )
+    stack.schedule("report", "k", "@hourly")
+    stack.outage("3h")
+    stack.advance("5m")
+    second, states = stack.runs("report")[1], set()
+    stack.before_call.append(
+        lambda call: call.operation in WRITES and states.add(stack.refresh(second.id).state)
+    )
+
+    stack.advance("56m")
+
+    assert "scheduled" not in states
+    assert hours(calls) == [1, 4]
+
+
+def test_the_tick_reads_only_the_oldest_of_many_schedules_held_runs(stack, report):
+    report(lambda *_: 1 / 0, overlap="queue", retries=1, backoff="50m")
+    for key in range(WINDOW + 5):
+        stack.schedule("report", str(key), "every 2m")
+
+    stack.advance("5m")
+
+    assert len(stack.runs("report", "waiting")) == WINDOW + 5
+    assert len(stack.engine.indexes.oldest(Phase.QUEUED)) == WINDOW

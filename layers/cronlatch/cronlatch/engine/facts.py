@@ -42,10 +42,13 @@ def gather(
         registry, [*unstarted, *since_batch_moved(engine, registry, oldest)], now
     )
     locks = locks_of(engine, list(waiting.values()))
+    blockers = engine.table.runs(run.blocked_by for run in waiting.values() if run.blocked_by)
+    begun = {run.id for run in blockers if run.attempts}
     waiting = {
         key: run
         for key, run in waiting.items()
-        if not locks[run.lock].moves_at_its_rate(run.slots, now)
+        if run.blocked_by in begun
+        or not locks[run.lock].moves_at_its_rate(run.slots, now)
         or locks[run.lock].leaves_no_turn_for(run)
     }
     holders = {
@@ -137,7 +140,9 @@ def _longest_waiting(
         spec = registry.spec(run.task)
         return bool(spec and spec.late_after and wait(run) >= spec.late_after)
 
-    return {run.task: run for run in sorted(filter(is_late, runs), key=wait)}
+    # Caught-up runs begin to wait together, and it is the oldest that knows what is in the way.
+    newest_first = sorted(filter(is_late, runs), key=lambda run: run.scheduled_for, reverse=True)
+    return {run.task: run for run in sorted(newest_first, key=wait)}
 
 
 def _by_task(things: Iterable[T], task_of: Callable[[T], str]) -> defaultdict[str, list[T]]:

@@ -111,8 +111,8 @@ class RunRecord(Record, frozen=True, kw_only=True):
         None  # not in `actions`, which mark a run as changed since it was stored
     )
     schedule: ScheduleRef | None = None
-    follows: str | None = None  # an earlier run of that schedule, whose retries come first
-    holds_back: str | None = None  # the later one that was put behind it, and goes when it ends
+    follows: str | None = None  # an earlier run of that schedule, which must end first
+    holds_back: str | None = None  # the later one that is held until this one ends
     owner: str | None = None  # for the line that is logged as it ends
     created_at: datetime
     scheduled_for: datetime
@@ -157,7 +157,7 @@ class RunRecord(Record, frozen=True, kw_only=True):
     result: Any = None
     error: str | None = None
     reason: Reason | None = None
-    blocked_by: str | None = None
+    blocked_by: str | None = None  # the run that it was skipped for, or is held behind
     count: int = 1  # a gap is one record for all its due times, from `scheduled_for` to `through`
     through: datetime | None = None
     named_by: tuple[str, str] | None = None  # the declared schedule and zone, as a gap was made
@@ -178,6 +178,11 @@ class RunRecord(Record, frozen=True, kw_only=True):
     def executing(self) -> bool:
         """An attempt has the lock under a lease. False between slices."""
         return self.state is State.RUNNING and not self.reserved
+
+    @property
+    def is_held(self) -> bool:
+        """It waits for an earlier run of its schedule to end, and no worker looks at it."""
+        return self.state is State.WAITING and self.blocked_by is not None
 
     @property
     def has_no_lock(self) -> bool:

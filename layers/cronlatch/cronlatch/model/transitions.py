@@ -1,5 +1,6 @@
 """How a run moves from one state to the next."""
 
+from collections.abc import Container
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -9,7 +10,6 @@ from cronlatch.model.execution import Outcome, State
 from cronlatch.model.records import stable_fraction
 from cronlatch.model.runs import TO_BE_LISTED, TROUBLE, Action, Attempt, Place, Reason, RunRecord
 from cronlatch.model.tasks import TaskSpec
-from cronlatch.model.timing import TICK
 
 ATTEMPTS_KEPT = 20
 ACTIONS_KEPT = 10
@@ -84,17 +84,14 @@ def brought_forward(run: RunRecord, *, now: datetime) -> RunRecord | None:
     return replace(run, not_before=now) if allowed and run.state is State.SCHEDULED else None
 
 
-def put_behind(run: RunRecord, earlier: RunRecord, *, now: datetime) -> tuple[RunRecord, RunRecord]:
-    """Both, to be written together. It looks again when the earlier one may have moved on."""
-    soonest = now + (TICK if earlier.state is State.RUNNING else timedelta(seconds=1))
-    after = max(earlier.not_before + timedelta(milliseconds=1), soonest)
-    behind = replace(run, state=State.SCHEDULED, not_before=after)
-    return behind, replace(earlier, holds_back=run.id)
+def held_behind(run: RunRecord, earlier_id: str) -> RunRecord:
+    return replace(run, state=State.WAITING, blocked_by=earlier_id)
 
 
-def let_go(run: RunRecord, *, now: datetime) -> RunRecord | None:
-    """The run that it was put behind has ended. None unless it is still waiting for that."""
-    return replace(run, not_before=now) if run.untouched and run.not_before > now else None
+def let_go(run: RunRecord, ended_ids: Container[str]) -> RunRecord | None:
+    """Back in the backlog. None unless it is held behind one of these."""
+    is_free = run.is_held and run.blocked_by in ended_ids
+    return replace(run, state=State.SCHEDULED, blocked_by=None) if is_free else None
 
 
 def queued(run: RunRecord) -> RunRecord:

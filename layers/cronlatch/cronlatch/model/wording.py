@@ -61,6 +61,8 @@ def describe_run(
         return "Being cancelled: it stops when it next renews its lease."
     if run.state is State.RUNNING:
         return f"Running for {roughly(run.attempts[-1].duration(now))}."
+    if run.is_held:
+        return "Waiting for an earlier run of its schedule to end."
     if run.state is State.WAITING:
         return f"Waiting for the lock {run.lock}."
     if run.earliest_retry and run.attempts[-1].state in TROUBLE:

@@ -110,7 +110,7 @@ def run_detail(engine: Engine, run_id: str, show_time: TimeFormat = format_local
     known = engine.table.subjects([run.task])
     spec, status = known.spec(run.task), known.status(run.task)
     blocker, turn = run.blocked_by, None
-    if run.state is State.WAITING:
+    if run.state is State.WAITING and not run.is_held:
         lock = engine.table.lock(run.lock)
         blocker = next((holder.run for holder in lock.holders(now)), blocker)
         turn = (lock.under(spec, now) if spec else lock).next_turn(now, run.id)
@@ -150,7 +150,7 @@ def _lock_view(lock: Lock, slots: int, waiting: list[RunRecord], now: datetime) 
     waiters = [Waiter(run=claim.run, task=claim.task, due=claim.due) for claim in claims] + [
         Waiter(run=run.id, task=run.task, due=run.scheduled_for)
         for run in waiting
-        if run.backlog and run.lock == lock.name
+        if run.backlog and run.lock == lock.name and not run.is_held
     ]
     return LockView(
         name=lock.name,

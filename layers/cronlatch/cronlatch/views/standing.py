@@ -136,7 +136,11 @@ def _first_unstarted(
 def _rate_waits(
     engine: Engine, specs: Mapping[str, TaskSpec], runs: Mapping[str, RunRecord], now: datetime
 ) -> dict[str, RateWait]:
-    due = [run for key, run in runs.items() if key in specs and run.not_before <= now]
+    due = [
+        run
+        for key, run in runs.items()
+        if key in specs and run.not_before <= now and not run.is_held
+    ]
     locks, found = locks_of(engine, due), {}
     for run in due:
         lock = locks[run.lock].under(spec := specs[run.task], now)

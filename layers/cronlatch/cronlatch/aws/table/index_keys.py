@@ -29,7 +29,7 @@ class Phase(StrEnum):
     BACKLOG_LATER = "shelved"  # the same for the backlog, which must not hide the others
     TIMED = "timed"  # to be woken at its time
     EXTERNAL = "external"  # for `cronlatch exec` to take
-    QUEUED = "queued"  # in the queue that its lock keeps
+    QUEUED = "queued"  # in the queue that its lock keeps, or held behind another run
     BACKLOG = "backlog"  # for the backlog's workers
     BACKLOG_WAITING = "parked"  # backlog that found its lock held
     RUNNING = "running"
@@ -95,7 +95,7 @@ def phase_of(run: RunRecord, now: datetime) -> Phase:
     if run.executing:
         return Phase.RUNNING
     if run.state is State.WAITING:
-        return Phase.BACKLOG_WAITING if run.backlog else Phase.QUEUED
+        return Phase.BACKLOG_WAITING if run.backlog and not run.is_held else Phase.QUEUED
     if run.external:
         return Phase.EXTERNAL
     if run.not_before > max(now, run.created_at) + HORIZON:
@@ -123,7 +123,8 @@ def index_keys(run: RunRecord, now: datetime) -> dict[str, str]:
         keys["task_state"] = f"{run.task} {run.state}"
     if run.ended:
         return keys
-    phase, lock = phase_of(run, now), digest(run.lock)
+    # A task's held runs are one queue, so that thousands of schedules cost the tick one read.
+    phase, lock = phase_of(run, now), digest(run.task, "held") if run.is_held else digest(run.lock)
     # A next slice goes first, since the others are waiting for its lock.
     at = stamp(FIRST if run.reserved else run.not_before)
     if phase is Phase.BACKLOG:

@@ -35,7 +35,7 @@ LONGEST_SLEEP = timedelta(seconds=1.25)
 
 
 def is_in_backlog(run: RunRecord) -> bool:
-    return run.backlog and not (run.ended or run.executing)
+    return run.backlog and not (run.ended or run.executing or run.is_held)
 
 
 @dataclass

@@ -118,7 +118,7 @@ class _Acquisition:
         # What is stale is left for the tick, which applies `catch_up` to a whole outage at once.
         if run.ended or run.executing or run.not_before > now or run.is_stale(now):
             return NotMine(run, lock)
-        if self.claimant is None and run.revision:
+        if run.is_held or (self.claimant is None and run.revision):
             return NotMine(run, lock)
         if run.stored_args and not run.args:
             return self._pass(transitions.ended(run, State.FAILED, now=now, error=ARGS_LOST), lock)
@@ -177,8 +177,9 @@ class _Acquisition:
             action = Action(action="cancel", at=now, note=transitions.SCHEDULE_DELETED)
             return self._pass(transitions.cancelled(run, Reason.REQUESTED, action), lock)
         if earlier := self._unfinished_before(run):
-            behind, earlier = transitions.put_behind(run, earlier, now=now)
-            return self._pass(behind, lock, earlier)
+            # In one write, so that the earlier run cannot end without knowing of this one.
+            held = transitions.held_behind(run, earlier.id)
+            return self._pass(held, lock, replace(earlier, holds_back=run.id))
         return self._take(run, lock, now)
 
     def _unfinished_before(self, run: RunRecord) -> RunRecord | None:
@@ -186,7 +187,7 @@ class _Acquisition:
         earlier = table.run(run.follows) if run.follows and not run.attempts else None
         if earlier is None or not earlier.ended:
             return earlier
-        # One that ended without starting, or that an operator retried, may have been out of turn.
+        # If it ended without starting, or an operator retried it, an older one may be unfinished.
         own = None if earlier.attempts and not earlier.actions else table.schedule_of(run)
         runs = reversed(table.runs(own.unfinished if own else ()))
         return next((r for r in runs if r.scheduled_for < run.scheduled_for and not r.ended), None)

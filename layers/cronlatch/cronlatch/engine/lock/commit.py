@@ -62,7 +62,7 @@ def commit(
         if (run.ended and not left_to_caller) or (run.actions and run.state is State.SCHEDULED):
             write.keep_key(run)
     for later in engine.table.runs(run.holds_back for run in news if run.holds_back):
-        if freed := transitions.let_go(later, now=write.now):
+        if freed := transitions.let_go(later, [run.id for run in news]):
             write.put(freed)
     for run in news if summed else ():
         write.account_for(run)

@@ -103,9 +103,10 @@ class _Planning:
         self, advances: Sequence[Advance], earlier: Mapping[str, RunRecord]
     ) -> None:
         actions = {run_id: action for each in advances for run_id, action in each.replaced.items()}
+        # Newest first, since the end of each lets the one behind it go.
         update_each(
             self.engine,
-            (earlier[run_id] for run_id in actions),
+            (earlier[run_id] for run_id in reversed(actions)),
             lambda run, _: transitions.replaced(run, actions[run.id]),
         )
 

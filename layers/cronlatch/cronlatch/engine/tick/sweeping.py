@@ -74,8 +74,9 @@ class Sweep:
 
     def move_queues(self) -> None:
         self.queued.extend(entries := self.engine.indexes.oldest(Phase.QUEUED))
-        queued = self._unfinished(entry.run for entry in entries)
-        for lock in locks_of(self.engine, self.end_lapsed(queued)).values():
+        queued = self.end_lapsed(self._unfinished(entry.run for entry in entries))
+        self._let_go([run for run in queued if run.is_held])
+        for lock in locks_of(self.engine, [run for run in queued if not run.is_held]).values():
             lock = trim_caught_up(self.engine, lock)
             if lock.turn and (spec := self.registry.spec(lock.turn.set_by[0])):
                 lock = lock.under(spec, self.engine.clock.now())
@@ -98,6 +99,13 @@ class Sweep:
         lapsed = {run.id: run for run in runs if self._ending(run)}
         update_each(self.engine, lapsed.values(), lambda run, _: self._ending(run))
         return [run for run in runs if run.id not in lapsed]
+
+    def _let_go(self, held: Sequence[RunRecord]) -> None:
+        """The end of a run frees the one behind it, but a restored table may hold half of that."""
+        ahead = {run.blocked_by for run in held if run.blocked_by}
+        ended = ahead - {run.id for run in self._unfinished(sorted(ahead))}
+        freed = filter(None, (transitions.let_go(run, ended) for run in held))
+        wake_runs(self.engine, commit_each(self.engine, freed))
 
     def _ending(self, run: RunRecord) -> RunRecord | None:
         now = self.engine.clock.now()

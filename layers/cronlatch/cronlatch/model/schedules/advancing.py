@@ -124,7 +124,10 @@ class _Admission:
 
     def _skip(self, run: RunRecord, blocker: RunRecord) -> None:
         # A long backoff must not keep a frequent job from its work.
-        if sooner := transitions.brought_forward(blocker, now=self.now):
+        retries = (
+            transitions.brought_forward(each, now=self.now) for each in self.earlier.values()
+        )
+        if sooner := next(filter(None, retries), None):
             self.result.runs[sooner.id] = self.earlier[sooner.id] = sooner
         state = State.MISSED if self._is_starved(blocker, run.scheduled_for) else State.SKIPPED
         self._keep(self._passed_over(run, state, blocker), in_a_row=True)

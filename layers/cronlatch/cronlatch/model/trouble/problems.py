@@ -115,7 +115,10 @@ def kept_waiting(
     if paused:
         message = f"{what}, and now waits for the pause to end."
         return Problem("late", message, f"resume {run.task}", run.id)
-    if holder:
+    if run.is_held and not retry:
+        message = f"{what} for run {run.blocked_by} of its schedule to end."
+        return Problem("late", message, f"show {run.blocked_by}", run.id)
+    if holder and not run.is_held:
         message = f"{what} for the lock {run.lock}, which run {holder.run} of {holder.task} holds."
         return Problem("late", message, f"show {holder.run}", run.id)
     if retry:

@@ -1107,7 +1107,9 @@ components:
           enum:
             [overlap, lock_held, cooldown, rate, paused, outage, too_old, expired, unclaimed,
              replaced, requested, deadline, task_removed, null]
-        blocked_by: *maybeText
+        blocked_by:
+          type: [string, "null"]
+          description: The run that it was skipped for, or the earlier run of its schedule that it waits for.
         cancelling: { type: boolean }
         lock: { type: string }
         count: { type: integer, description: "A gap is one record, for this many due times." }

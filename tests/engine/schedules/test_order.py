@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cronlatch.aws.table.index_keys import Phase
 from cronlatch.aws.table.indexes import WINDOW
 from cronlatch.engine import operations
-from tests.engine.actors import WRITES, at_next_write
+from tests.engine.actors import WRITES, acquisition, at_next_write
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ def test_a_run_is_late_behind_a_long_one_whatever_room_the_lock_has(stack, repor
 
     first, second = stack.runs("report")
     status, shown = (" ".join(text.split()) for text in seen)
-    assert f"Run {second.id} has waited 26m for run {first.id} of its schedule" in status
+    assert f'{second.id} (schedule "k") has waited 26m for run {first.id} of its' in status
     assert "Waiting for an earlier run of its schedule to end" in shown
     assert first.id in shown
     assert any("of its schedule to end" in alert.message for alert in stack.alerts)
@@ -140,10 +140,63 @@ def test_a_run_is_late_behind_a_retry(stack, caught_up):
     stack.advance("30m")
 
     task = stack.get("/api/tasks/report").json
-    assert task["health"] == "late"
-    assert (
-        f"{caught_up[1]} has waited 35m, as run {caught_up[0]} is being retried" in task["status"]
-    )
+    assert (task["health"], task["status_run"]) == ("late", caught_up[0])
+    assert f"has waited 35m, as run {caught_up[0]} is being retried" in task["status"]
+
+
+@pytest.mark.parametrize(("backoff", "late"), [("10s", False), ("40m", True)])
+def test_a_moving_rate_excuses_a_held_run_unless_the_one_ahead_is_slow(
+    stack, report, calls, backoff, late
+):
+    def work(run, _):
+        stack.advance("70s")
+        return len(calls) != 10
+
+    options = {"lock": "api", "rate": "30/h"}
+    report(work, catch_up="all", retries=1, backoff=backoff, **options)
+    stack.task("other", **options)(lambda run: None)
+    stack.schedule("report", "k", "@hourly")
+    stack.outage("15h")
+    stack.advance("1s")
+    for _ in range(30):
+        stack.enqueue("other")
+
+    stack.advance("50m")
+
+    assert any("is being retried" in alert.message for alert in stack.alerts) is late
+
+
+def test_a_held_run_does_not_hide_that_others_wait_for_a_rate(stack, report):
+    options = {"lock": "api", "rate": "1/m", "retries": 1, "backoff": "50m"}
+    report(lambda _, customer: customer != 0, overlap="queue", **options)
+    stack.schedule("report", "k", "every 10m")
+    stack.advance("21m")
+    for customer in range(1, 9):
+        stack.enqueue("report", {"customer": customer})
+
+    stack.advance("150s")
+
+    assert "waiting for a rate" in stack.get("/api/tasks/report").json["status"]
+
+
+def test_a_worker_that_comes_for_a_held_run_writes_nothing(stack, caught_up):
+    held = stack.refresh(caught_up[1])
+
+    assert acquisition(stack, held).run == held == stack.refresh(held.id)
+
+
+def test_runs_stored_before_a_deploy_named_the_lock_are_all_waited_for(stack, report):
+    report(lambda *_: False, concurrency=3, retries=1, backoff="50m")
+    stack.schedule("report", "k", "every 2m")
+    stack.advance("3m")
+    report(lambda *_: False, concurrency=3, retries=1, backoff="150s")
+    stack.advance("2m")
+    report(concurrency=3, overlap="queue", lock="api")
+
+    stack.advance("150s")
+
+    first, second, third = stack.runs("report")
+    assert (second.state, third.blocked_by) == ("succeeded", first.id)
 
 
 def test_held_runs_cost_no_writes_while_they_wait(stack, caught_up):
@@ -203,12 +256,14 @@ def test_replacing_them_all_lets_none_go(stack, report, calls):
     assert hours(calls) == [1, 4]
 
 
-def test_the_tick_reads_only_the_oldest_of_many_schedules_held_runs(stack, report):
-    report(lambda *_: 1 / 0, overlap="queue", retries=1, backoff="50m")
+def test_the_tick_reads_only_the_oldest_held_runs_and_the_rest_cost_no_due_time(stack, report):
+    report(lambda *_: False, overlap="queue", expires="90s", retries=1, backoff="50m")
     for key in range(WINDOW + 5):
-        stack.schedule("report", str(key), "every 2m")
+        stack.schedule("report", str(key), "every 3m")
 
-    stack.advance("5m")
-
+    stack.advance("7m")
     assert len(stack.runs("report", "waiting")) == WINDOW + 5
     assert len(stack.engine.indexes.oldest(Phase.QUEUED)) == WINDOW
+
+    stack.advance("130s")
+    assert stack.runs("report", "skipped") == []

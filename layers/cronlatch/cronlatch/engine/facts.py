@@ -42,12 +42,11 @@ def gather(
         registry, [*unstarted, *since_batch_moved(engine, registry, oldest)], now
     )
     locks = locks_of(engine, list(waiting.values()))
-    blockers = engine.table.runs(run.blocked_by for run in waiting.values() if run.blocked_by)
-    begun = {run.id for run in blockers if run.attempts}
+    slow = _slow_blockers(engine, registry, waiting.values(), now)
     waiting = {
         key: run
         for key, run in waiting.items()
-        if run.blocked_by in begun
+        if run.blocked_by in slow
         or not locks[run.lock].moves_at_its_rate(run.slots, now)
         or locks[run.lock].leaves_no_turn_for(run)
     }
@@ -82,6 +81,21 @@ def gather(
             skipping=skipping.get(key),
         )
         for key in keys
+    }
+
+
+def _slow_blockers(
+    engine: Engine, registry: Registry, runs: Iterable[RunRecord], now: datetime
+) -> set[str]:
+    """Those whose attempt, or backoff, has lasted so long that no rate explains the wait."""
+    return {
+        run.id
+        for run in engine.table.runs(run.blocked_by for run in runs if run.blocked_by)
+        if run.attempts
+        and (run.state is State.RUNNING or run.not_before > now)
+        and (spec := registry.spec(run.task))
+        and spec.late_after
+        and now - run.attempts[-1].started_at >= spec.late_after
     }
 
 

@@ -128,7 +128,7 @@ def _first_unstarted(
 ) -> dict[str, RunRecord]:
     wanted = sorted((e for e in entries if e.task in keys), key=lambda entry: entry.rank)
     runs = activity.first_of_each_task(engine, wanted)
-    unstarted = (run for run in runs if run.state in (State.SCHEDULED, State.WAITING))
+    unstarted = (r for r in runs if r.state in (State.SCHEDULED, State.WAITING) and not r.is_held)
     latest_first = sorted(unstarted, key=lambda run: run.not_before, reverse=True)
     return {run.task: run for run in latest_first}
 
@@ -136,11 +136,7 @@ def _first_unstarted(
 def _rate_waits(
     engine: Engine, specs: Mapping[str, TaskSpec], runs: Mapping[str, RunRecord], now: datetime
 ) -> dict[str, RateWait]:
-    due = [
-        run
-        for key, run in runs.items()
-        if key in specs and run.not_before <= now and not run.is_held
-    ]
+    due = [run for key, run in runs.items() if key in specs and run.not_before <= now]
     locks, found = locks_of(engine, due), {}
     for run in due:
         lock = locks[run.lock].under(spec := specs[run.task], now)

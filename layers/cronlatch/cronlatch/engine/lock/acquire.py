@@ -187,8 +187,9 @@ class _Acquisition:
         earlier = table.run(run.follows) if run.follows and not run.attempts else None
         if earlier is None or not earlier.ended:
             return earlier
-        # If it ended without starting, or an operator retried it, an older one may be unfinished.
-        own = None if earlier.attempts and not earlier.actions else table.schedule_of(run)
+        # Unless that one started in its turn, an older one may be unfinished.
+        in_turn = earlier.follows and earlier.attempts and not earlier.actions
+        own = None if in_turn else table.schedule_of(run)
         runs = reversed(table.runs(own.unfinished if own else ()))
         return next((r for r in runs if r.scheduled_for < run.scheduled_for and not r.ended), None)
 

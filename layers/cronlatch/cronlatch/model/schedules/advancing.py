@@ -94,6 +94,10 @@ class _Admission:
             return self._keep(transitions.skipped(run, Reason.PAUSED, now=self.now))
         if len(ahead) >= MOST_UNFINISHED:
             return self._keep(self._passed_over(run, State.MISSED, ahead[0]))
+        # The tick ends only the oldest few of a task's held runs each minute.
+        ahead = [
+            each for each in ahead if not (each.is_held and each.has_expired(run.scheduled_for))
+        ]
         if spec.overlap == "replace":
             ahead = [each for each in ahead if not (each.ended or each.cancelling)]
         elif spec.catch_up == "all" and any(each.trigger is Trigger.CATCH_UP for each in ahead):

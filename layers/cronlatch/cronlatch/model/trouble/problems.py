@@ -95,8 +95,8 @@ def _failure(listing: Listing, lead: str) -> Problem:
     return Problem("failing", message, command, listing.run, listing.log_stream, listing.kind)
 
 
-def _schedule_of(listing: Listing) -> str:
-    return f" (schedule {quoted(listing.schedule.key)})" if listing.schedule else ""
+def _schedule_of(run: Listing | RunRecord) -> str:
+    return f" (schedule {quoted(run.schedule.key)})" if run.schedule else ""
 
 
 def abandoned(run_id: str) -> Problem:
@@ -111,7 +111,7 @@ def overdue(due: str) -> Problem:
 def kept_waiting(
     run: RunRecord, waited: timedelta, holder: Claim | None, retry: Listing | None, *, paused: bool
 ) -> Problem:
-    what = f"Run {run.id} has waited {roughly(waited)}"
+    what = f"Run {run.id}{_schedule_of(run)} has waited {roughly(waited)}"
     if paused:
         message = f"{what}, and now waits for the pause to end."
         return Problem("late", message, f"resume {run.task}", run.id)

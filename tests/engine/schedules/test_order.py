@@ -167,7 +167,7 @@ def test_a_moving_rate_excuses_a_held_run_unless_the_one_ahead_is_slow(
 
 
 def test_a_held_run_does_not_hide_that_others_wait_for_a_rate(stack, report):
-    options = {"lock": "api", "rate": "1/m", "retries": 1, "backoff": "50m"}
+    options = {"rate": "1/m", "retries": 1, "backoff": "50m"}
     report(lambda _, customer: customer != 0, overlap="queue", **options)
     stack.schedule("report", "k", "every 10m")
     stack.advance("21m")

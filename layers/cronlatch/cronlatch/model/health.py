@@ -191,10 +191,8 @@ def _lateness(facts: Facts, now: datetime, show_time: TimeFormat) -> Iterator[Pr
     pauses = pauses_of(task, status.pause)
     waited = lateness.waited(facts.waiting, pauses, now) if facts.waiting else timedelta(0)
     if facts.waiting and waited >= limit and not overdue:
-        retry, paused = (
-            facts.retry_among([*facts.ahead, facts.waiting.blocked_by]),
-            status.is_paused(now),
-        )
+        retry = facts.retry_among([*facts.ahead, facts.waiting.blocked_by])
+        paused = status.is_paused(now)
         yield problems.kept_waiting(facts.waiting, waited, facts.holder, retry, paused=paused)
     if facts.skipping:
         yield problems.schedule_skipping(facts.skipping, facts.retry_among([facts.skipping.run]))

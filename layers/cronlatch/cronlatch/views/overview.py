@@ -73,13 +73,12 @@ def overview(
     now, read_registry = engine.clock.now(), cache(engine.table.registry)
     standings = read_standings(engine, read_registry, now)
     registry = read_registry()
-    shown = {
-        key: registry.tasks[key] for key in sorted(k for k in registry.tasks if k > after)[:most]
-    }
-    scheduled = which_have_schedules(engine, [k for k, t in shown.items() if not t.spec.schedule])
+    keys = sorted(key for key in registry.tasks if key > after)[:most]
+    undeclared = [key for key in keys if registry.tasks[key].spec.schedule is None]
+    scheduled, settings = which_have_schedules(engine, undeclared), engine.settings
     tasks = [
-        summarise(task, standings[key], scheduled.get(key), engine.settings, now, show_time)
-        for key, task in shown.items()
+        summarise(registry.tasks[key], standings[key], scheduled.get(key), settings, now, show_time)
+        for key in keys
     ]
     order = list(Health)
     tasks.sort(key=lambda task: (order.index(task.health), task.key))

@@ -51,6 +51,7 @@ def census(world):
         "runs whose schedule was deleted under them": sum(
             bool(run.schedule and run.schedule.deleted) for run in runs
         ),
+        "runs held behind an earlier one": _changes(world, lambda a, b: a.is_held < b.is_held),
         "attempts": len(attempts),
         "attempts after the first": sum(first.attempt > 1 for first, *_ in attempts),
         "attempts in several slices": sum(len(slices) > 1 for slices in attempts),

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cronlatch.aws.table.index_keys import Phase
 from cronlatch.aws.table.indexes import WINDOW
 from cronlatch.engine import operations
+from cronlatch.model import transitions
 from tests.engine.actors import WRITES, acquisition, at_next_write
 
 
@@ -49,6 +50,16 @@ def test_cancelling_a_run_in_the_middle_keeps_the_rest_in_order(stack, caught_up
 
     cancel(stack, caught_up[0])
     assert hours(calls) == [1, 3]
+
+
+def test_a_run_in_the_middle_that_has_left_history_keeps_the_rest_in_order(stack, caught_up):
+    last = transitions.let_go(stack.refresh(caught_up[2]), caught_up)
+    table = stack.engine.table
+    assert table.apply(table.begin(last).delete(stack.refresh(caught_up[1])))
+
+    stack.advance("2m")
+
+    assert stack.refresh(last.id).blocked_by == caught_up[0]
 
 
 def test_a_retry_that_is_brought_forward_brings_the_runs_behind_it(stack, report, calls):

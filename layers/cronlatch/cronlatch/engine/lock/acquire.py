@@ -183,12 +183,13 @@ class _Acquisition:
         return self._take(run, lock, now)
 
     def _unfinished_before(self, run: RunRecord) -> RunRecord | None:
+        if run.attempts or not run.follows:
+            return None
         table = self.engine.table
-        earlier = table.run(run.follows) if run.follows and not run.attempts else None
-        if earlier is None or not earlier.ended:
+        if (earlier := table.run(run.follows)) and not earlier.ended:
             return earlier
-        # Unless that one started in its turn, an older one may be unfinished.
-        in_turn = earlier.follows and earlier.attempts and not earlier.actions
+        # Unless that one is known to have started in its turn, an older one may be unfinished.
+        in_turn = earlier and earlier.follows and earlier.attempts and not earlier.actions
         own = None if in_turn else table.schedule_of(run)
         runs = reversed(table.runs(own.unfinished if own else ()))
         return next((r for r in runs if r.scheduled_for < run.scheduled_for and not r.ended), None)
